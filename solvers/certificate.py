@@ -138,7 +138,10 @@ def is_allowed(problem: Problem, plan: Plan) -> bool:
     """Return whether a plan, once simplified, obeys every constraint exactly."""
     if not problem.constraints:
         return True
-    plan = simplify(problem, plan)
+    plan, rules = simplify(problem, plan), problem.rules
+    if problem.rule_kinds <= {"min_leaf", "max_leaves"}:  # these need no fitted tree
+        sizes = [problem.counts @ points for _, points in problem.leaves_of(plan)]
+        return bool(min(sizes) >= rules.min_leaf and len(sizes) <= (rules.max_leaves or math.inf))
     return all(each.holds for each in measure_constraints(problem, plan, fit_tree(problem, plan)))
 
 

@@ -47,7 +47,6 @@ def _has_cost(problem: Problem) -> Bools:
 
 def solve(problem: Problem, options: SolveOptions, incumbent: Incumbent) -> Outcome:
     search = _Search(problem, options, incumbent)
-    small.is_quicker(problem, int(_has_cost(problem).sum()))  # loads the kernels if that pays
     incumbent.offer(Leaf(int(problem.leaf_losses(problem.statistics.sum(axis=0)).argmin())))
     incumbent.prove(search.branch([], problem.affordable_columns([]), math.inf))
     reason: StopReason = "completed"
@@ -165,6 +164,7 @@ class _Search:
             problem = replace(self._free, candidates=replace(candidates, chains=chains))
         # The first search is the slowest, and must leave time to find an allowed tree.
         run = self._incumbent.run.share(0.5).reporting_to(lambda _: self._incumbent.report())
+        run = run.with_searches(int(self._has_cost.sum()))
         found, self.count = Incumbent(problem, run), self.count + 1
         if found.bound > self._incumbent.objective + _TIE:
             return None, found.bound

@@ -134,7 +134,8 @@ def start_run(options: "SolveOptions", progress: "Listener | None" = None) -> "R
     """The command's run, whose time limit counts from the command's start."""
     from milptree.runtime.run import Run
 
-    return Run.of(replace(options, time_limit=seconds_left(options.time_limit)), progress)
+    run = Run.of(replace(options, time_limit=seconds_left(options.time_limit)), progress)
+    return replace(run, n_searches=1)
 
 
 def finish(*, has_tree: bool = True, has_contradiction: bool = False) -> None:

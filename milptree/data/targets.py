@@ -15,7 +15,6 @@ from milptree.core.constraints.base import MAX_GROUPS, group_numbers, per_row
 from milptree.core.errors import InputError, unknown_name
 from milptree.core.loss import LOSSES, LeafKind, Loss, Rows, loss_for
 from milptree.core.loss.deviance import cumulative_hazard
-from milptree.core.loss.whole_tree import positive_of
 from milptree.core.options.base import at_least_zero
 from milptree.data.checks import check_classes, warn_of_many_classes
 from milptree.data.schema import with_codes
@@ -81,22 +80,17 @@ def make_rows(n_rows: int, given: "Sample") -> Rows:
     index = np.flatnonzero(weight)
     rows = Rows(loss.task, (), None, weight[index], weight[index], index, n_rows, loss.name)
     rows = _TARGETS[loss.leaf_kind](_with_groups(rows, given), given)
-    if loss.name == "f1" and not given.is_subset:
-        if len(rows.classes) > 2:
-            raise InputError(
-                f"F1 is for two classes, and the target has {len(rows.classes)}; merge the others, "
-                "or use another `loss`"
-            )
-        positive_of(rows)
+    if not given.is_subset:
+        loss.check(rows)
     return rows
 
 
 def _with_groups(rows: Rows, given: "Sample") -> Rows:
     if given.groups is None:
-        if rows.loss == "worst-group":
-            raise InputError("the loss 'worst-group' needs each row's group; give `groups`")
+        if rows.loss_function.needs_groups:
+            raise InputError(f"the loss {rows.loss!r} needs each row's group; give `groups`")
         return rows
-    if rows.loss != "worst-group":
+    if not rows.loss_function.needs_groups:
         raise InputError("`groups` is for `loss='worst-group'`; add that, or leave it out")
     cells = given.column(given.groups) if isinstance(given.groups, str) else given.groups
     groups = group_numbers(per_row(cells, "group", rows.n_given)[rows.index])
@@ -113,12 +107,15 @@ def _numbers(rows: Rows, values: Any, what: str, dimensions: int = 1) -> Floats:
 
 def _amounts(rows: Rows, values: Any, what: str) -> Floats:
     numbers = _numbers(rows, values, what)
-    if (numbers < 0).any():
-        at = (numbers < 0).argmax()
-        raise InputError(
-            f"row {rows.index[at] + 1} has the negative {what} {numbers[at]:g}; use 0 or more"
-        )
+    _refuse_negative(numbers, rows.index, what)
     return numbers
+
+
+def _refuse_negative(numbers: Floats, index: Ints, what: str) -> None:
+    for at in np.flatnonzero(numbers < 0):
+        raise InputError(
+            f"row {index[at] + 1} has the negative {what} {numbers[at]:g}; use 0 or more"
+        )
 
 
 def _with_costs(rows: Rows, given: "Sample") -> Rows:
@@ -262,9 +259,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weight = check_numbers(sample_weight, "weight", n_rows, np.ones(n_rows, dtype=bool))
-    if (weight < 0).any():
-        row = int((weight < 0).argmax())
-        raise InputError(f"row {row + 1} has the negative weight {weight[row]:g}; use 0 or more")
+    _refuse_negative(weight, np.arange(n_rows), "weight")
     if not weight.any():
         raise InputError("every weight is zero; give at least one row a positive weight")
     return weight

@@ -23,6 +23,9 @@ class Run:
     progress: Listener = no_listener
     seed: int = 0
     threads: int | None = None  # None leaves the choice to the back end
+    # How many searches of one size to expect in this process, to weigh against loading the kernels.
+    # Programs often fit in loops, while a command ends after its job.
+    n_searches: int = 100
 
     @classmethod
     def of(cls, options: _Limits, progress: Listener | None = None) -> "Run":
@@ -37,6 +40,10 @@ class Run:
     def within(self, seconds: float) -> "Run":
         """Return the run of one step, which may take so many of the remaining seconds."""
         return replace(self, deadline=Deadline(min(seconds, self.deadline.remaining)))
+
+    def with_searches(self, factor: int) -> "Run":
+        """Return the run of a step that makes so many searches of one size."""
+        return replace(self, n_searches=self.n_searches * max(1, factor))
 
     def reporting_to(self, progress: Listener = no_listener) -> "Run":
         """Return the same run with another listener, by default none."""

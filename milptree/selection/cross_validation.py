@@ -23,7 +23,6 @@ from milptree.fitting.solve import solve_with
 from milptree.inference.estimates import constraint_estimates, decisions_of, design_of
 from milptree.inference.rates import Decisions
 from milptree.runtime.run import Run
-from milptree.solvers.bnb import small
 from milptree.splits.smoothed_targets import with_smoothed_targets
 
 _DIGITS = 12  # losses that agree to this many decimals are tied
@@ -69,11 +68,6 @@ class Folds:
         if self.options.solve.method == "smooth":
             return with_smoothed_targets(problem, run.share(0.5))
         return problem
-
-    def expect_searches(self, problem: Problem, n_searches: int) -> None:
-        """Load the compiled search now, if so many searches of such a problem repay that."""
-        if self.options.solve.backend in ("auto", "bnb"):
-            small.is_quicker(problem.stand_in, n_searches)
 
     def solve(self, problem: Problem, regularization: float, fold: int, run: Run) -> FoldScore:
         """Solve a fold's problem with this λ, and score the tree on the fold."""

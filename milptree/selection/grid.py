@@ -121,7 +121,7 @@ def _trees(folds: Folds, grid: TuneOptions, job: _Job, run: Run) -> _Done:
     problem = replace(folds, options=options).problem(job.fold, run)
     # The largest λ first: those searches are quick, and leave their time to the rest.
     settings = [(m, value) for value in grid.regularization or () for m in methods_of(options)]
-    folds.expect_searches(problem, grid.folds * len(settings))
+    run = run.with_searches(grid.folds * len(settings))
     for n_left, (method, value) in reversed(list(enumerate(settings, start=1))):
         if interrupted():  # not at the time limit, when a search still gives a tree
             break

@@ -67,7 +67,7 @@ def _descend(
         if run.deadline.stop_reason():
             return trials, True
         problems.append(folds.problem(fold, quiet.share(1 / (n_folds - fold))))
-    folds.expect_searches(problems[0], n_folds * len(values) // 2)
+    quiet = quiet.with_searches(n_folds * len(values) // 2)
     for done, value in enumerate(values):
         run.report("choosing λ", done=done / len(values))
         scores = [

@@ -42,7 +42,7 @@ def solve_if_quicker(
     """Solve a small problem at once, with the kernels if they are at hand; or else return None."""
     if not takes(problem, options) or incumbent.deadline.stop_reason():
         return None
-    if is_quicker(problem):
+    if is_quicker(problem, incumbent.run.n_searches):
         has_time = incumbent.deadline.remaining > _seconds(problem)
         return solve(problem, incumbent) if has_time else None
     found = _kernels().search_at_once(problem)
@@ -68,10 +68,7 @@ def takes(problem: Problem, options: SolveOptions) -> bool:
 
 
 def is_quicker(problem: Problem, n_searches: int = 1) -> bool:
-    """Return whether so many searches of this size are less work than getting the kernels.
-
-    If the kernels are worth loading, this loads their module, and later searches find it there.
-    """
+    """Return whether so many searches of this size are less work than getting the kernels."""
     seconds = _seconds(problem)
     if seconds > LONG_SECONDS:
         return False

@@ -142,6 +142,7 @@ class Loss(ABC):
     # those of the error rate, and solvers/objectives minimises it.
     is_additive: ClassVar[bool] = True
     needs_rules: ClassVar[frozenset[str]] = frozenset()  # the kinds of rule that this takes
+    needs_groups: ClassVar[bool] = False  # each row's group must be given
     leaf_kind: ClassVar[LeafKind]  # what a leaf shows, and how new rows are scored
 
     # The names of its figures in reports.
@@ -156,6 +157,10 @@ class Loss(ABC):
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             LOSSES[cls.name] = cls()
+
+    def check(self, rows: Rows) -> None:
+        """Raise InputError if the loss is not defined on a whole table of these rows."""
+        return
 
     def offset(self, rows: Rows) -> float:
         """Compute `Rows.offset`."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from milptree.core.arrays import Array, Floats, Ints
+from milptree.core.errors import InputError
 from milptree.core.loss.actions import Misclassification
 from milptree.core.loss.base import Rows, per
 from milptree.core.positive import positive_class
@@ -46,6 +47,14 @@ class F1(_WholeTree):
     score_name = "F1"
     test_figures = ("loss", "accuracy")
 
+    def check(self, rows: Rows) -> None:
+        if len(rows.classes) > 2:
+            raise InputError(
+                f"F1 is for two classes, and the target has {len(rows.classes)}; merge the others, "
+                "or use another `loss`"
+            )
+        positive_of(rows)
+
     def _parts(self, rows: Rows) -> Ints:
         return np.asarray(rows.target)
 
@@ -60,6 +69,7 @@ class WorstGroup(_WholeTree):
 
     name = "worst-group"
     needs_rules = frozenset({"linear"})
+    needs_groups = True
     loss_description = "the weighted error rate of the worst group"
     score_name = "worst group's accuracy"
     test_figures = ("loss", "accuracy")

@@ -54,9 +54,9 @@ class Options:
     """The base of dataclasses whose fields come from `option`. It runs their checks."""
 
     def __post_init__(self) -> None:
-        for each in fields(self):
+        for each in self.__dataclass_fields__.values():
             value, about = getattr(self, each.name), each.metadata
-            if value is None and "None" in str(each.type):
+            if value is each.default or (value is None and "None" in str(each.type)):
                 continue
             if callable(value) and "Callable" in str(each.type):
                 continue
