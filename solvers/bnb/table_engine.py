@@ -101,6 +101,9 @@ class TableSearch:
         else:
             seconds = n_screens * screen if screen < remaining else remaining
             self._improve(improver, min(seconds, 0.75 * remaining))
+            if depth > 4 and not self._may_finish(pool, depth):
+                # These rounds gain the most, and a step of the proof cannot be paused for them.
+                self._improve(improver, incumbent.deadline.remaining, n_rounds=2)
         return improver
 
     def _open(self, pool: WorkerPool, good_tree: Ints) -> RootQueue:
@@ -145,17 +148,21 @@ class TableSearch:
         """Return the share of the next turn that goes to better trees."""
         if improver.is_finished:
             return 0.0
-        typical = pool.screen_seconds() * _GROWTH_PER_LEVEL ** (int(queue.root.depth) - 4)
-        if will_finish and typical < self._incumbent.deadline.remaining:
+        if will_finish and self._may_finish(pool, int(queue.root.depth)):
             return 0.1 if self._on_trees.is_gaining else 0.03
         if improver.n_rounds < 3 or self._on_trees.is_gaining:  # the third tries every split
             return 0.9
         return 0.7 if is_raising and not self._on_proof.is_gaining else 0.15
 
-    def _improve(self, improver: TreeImprover, seconds: float) -> None:
+    def _improve(self, improver: TreeImprover, seconds: float, n_rounds: float = math.inf) -> None:
         self._incumbent.report(IMPROVING)
         with self._on_trees.turn(seconds, lambda: self._incumbent.objective) as should_pause:
-            improver.run(should_pause)
+            improver.run(lambda: should_pause() or improver.n_rounds >= n_rounds)
+
+    def _may_finish(self, pool: WorkerPool, depth: int) -> bool:
+        """Return whether a typical proof of this depth would end within the time limit."""
+        typical = pool.screen_seconds() * _GROWTH_PER_LEVEL ** (depth - 4)
+        return typical < self._incumbent.deadline.remaining
 
     def _will_finish(self, queue: RootQueue) -> bool:
         """Return whether, at its pace, the proof will end within the time limit."""

@@ -90,6 +90,8 @@ def sum_by_column(table: SplitTable, members: Array, field: int, sums: Floats) -
     whole = 0.0
     for point in members:
         amount = table.points[point, field]
+        if amount == 0:  # as is every point's cost for its best action
+            continue
         whole += amount
         for entry in range(entry_start[point], entry_start[point + 1]):
             sums[entries[entry]] += amount
@@ -162,7 +164,9 @@ def gini_gains(
     """
     for column in range(len(gains)):
         gains[column] = 0.0
-    for field in range(VALUES, table.points.shape[1]):
+    n_actions = table.points.shape[1] - VALUES
+    # The costs of two actions sum to the spread, so both give the same gains.
+    for field in range(VALUES + (n_actions == 2), VALUES + n_actions):
         amount = sum_by_column(table, members, field, sums)
         for column in range(len(gains)):
             excess = sums[column] - spreads[column] * amount / whole

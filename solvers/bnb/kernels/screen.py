@@ -238,6 +238,6 @@ def screen_work(size: int, n_columns: int, depth: int) -> int:
 
 @register_jitable(_nrt=False)  # type: ignore[untyped-decorator]
 def is_worth_screening(size: int, n_columns: int, depth: int, breadth: int) -> bool:
-    """Return whether a screen is about as quick as trying `breadth` splits one by one."""
-    one_by_one = 2.0 * breadth * screen_work(size, n_columns, depth - 1)
+    """Return whether a screen is about as quick as completing `breadth` splits greedily."""
+    one_by_one = 2.0 * (depth - 2) * breadth * screen_work(size, n_columns, 2)
     return bool(depth <= 2 or screen_work(size, n_columns, depth) <= one_by_one)
