@@ -26,6 +26,7 @@ from milptree.solvers.simd.vectors import VECTOR_BYTES, aligned_empty, load, pac
 COUNT, LOSSES = 0, 1
 _LANES = VECTOR_BYTES // 8  # statistics in one vector
 _WORK_PER_CALL = 2 * 10**7
+_SUMS_PER_CALL = 2**18  # more would miss the CPU cache
 _PRECISE = 1e-13  # of a prediction
 
 
@@ -124,11 +125,10 @@ class NodeSums:
         return np.asarray((high + (low * LOW_DIGITS if low.size else 0)) * self._unit)
 
     def nodes_per_call(self, level: int) -> int:
-        """Return how many nodes of this level can be summed between two looks at the clock."""
-        work = (len(self.bins.entries) + len(self.statistics) >> level) + 8 * self.statistics[
-            0
-        ].size * len(self.bins)
-        return int(1 + _WORK_PER_CALL // (work + len(self.statistics) // 8))
+        """Return how many nodes of this level to sum at once, between two looks at the clock."""
+        n_points, n_sums = len(self.statistics), self.statistics.shape[1] * len(self.bins)
+        work = 1 + (len(self.bins.entries) + n_points >> level) + n_points // 8
+        return int(1 + min(_WORK_PER_CALL // work, _SUMS_PER_CALL // n_sums))
 
     def of(self, paths: Ints, *, by_bin: bool) -> Ints:
         """Return [node, bin, statistic] over the inner sides; unless `by_bin`, for bin 0 alone."""
