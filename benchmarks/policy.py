@@ -21,9 +21,9 @@ from milptree.policy.nuisance import Design
 from milptree.policy.options import PolicyOptions
 
 RUNS, MOST_POWER_LOST = 500, 0.03
-# On the 500 studies of each line of `coverage`: the power of the first release, with its own scores
-# and rules and with Student's interval, which made too many false claims.
-FIRST_POWER = (0.966, 0.242)
+# On the 500 studies of each line of `coverage`: the power of version 0.1's scores and rules under
+# Student's interval, which made too many false claims.
+EARLIER_POWER = (0.966, 0.242)
 NULL_RUNS, MOST_FALSE_GAINS = 2000, 0.033  # 2.5%, and chance
 TRIALS, LEAST_GAIN_WON, MOST_LEAVES = 10, 0.8, 4
 SPLITS = 40  # of the Lalonde data
@@ -203,9 +203,9 @@ def coverage(runs=RUNS):
         for (name, _, n_rows, _), shares in zip(cases, rates, strict=True)
     )
     print_table(title, [*header, "claims a gain", "by Student's interval"], lines)
-    power_lost = max(first - ours for first, (*_, ours, _) in zip(FIRST_POWER, rates, strict=True))
+    power_lost = max(old - ours for old, (*_, ours, _) in zip(EARLIER_POWER, rates, strict=True))
     if power_lost > MOST_POWER_LOST:
-        sys.exit(f"the power is {100 * power_lost:.1f} points below that of the first release")
+        sys.exit(f"the power is {100 * power_lost:.1f} points below that of version 0.1")
 
 
 def null_trial(outcome, seed, n_rows=1000):

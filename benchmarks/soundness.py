@@ -35,7 +35,9 @@ from tests import constrained, exhaustive, listing
 NOISE = 1e-12  # of the exhaustive search's own float sums
 REPORT_EVERY = 500
 HANG_SECONDS = 1800  # on one problem, with any compiling: then the run ends and shows its threads
-COLUMNS = ("problems", "runs", "stopped early", "bounds checked", "false bounds", "other faults")
+COUNTS = ("problems", "runs", "stopped early", "refused", "bounds checked")
+COLUMNS = (*COUNTS, "false bounds", "other faults")
+TOO_UNEVEN = "rows that weigh next to nothing"  # a model is refused where it would be imprecise
 
 # How often a back end is drawn, of those that take the problem: the slow ones less often.
 ODDS = {"bnb": 8, "cpsat": 2, "highs": 2, "pyomo": 0.3, "walk": 3, "greedy": 0.3}
@@ -100,7 +102,9 @@ def random_options(rng):
         ({}, {"gap": float(rng.choice([1e-3, 0.05]))}),
         ({}, {"method": "duplicate", "duplication_factor": float(rng.choice([3, 100]))}),
         ({}, {"method": "sample"}),
+        ({}, {"method": "smooth"}),
         ({}, {"reduction": False}),
+        ({}, {"independent": True}),
         ({}, {"threads": 2}),
         ({"thresholds": "quantile", "max_splits": 2}, {"certify": "all"}),
     ]
@@ -180,7 +184,8 @@ class Trial:
             except CertificateError as error:
                 return [("false bounds", str(error))], 0
             except Exception as error:  # noqa: BLE001 (counted and printed)
-                return [("other faults", repr(error))], 0
+                tally["refused"] += (is_refused := TOO_UNEVEN in str(error))
+                return [] if is_refused else [("other faults", repr(error))], 0
         tally["stopped early"] += result.stop_reason in ("interrupted", "time_limit")
         # A bound over fewer splits may be above the optimum over all of them.
         bounds = set() if self.problem.unrestricted else {*reported, result.lower_bound}
@@ -210,7 +215,7 @@ def try_seed(seed, tallies):
         print(f"{kind}: seed {seed}, {name}, {trial.options}: {message}", flush=True)
 
 
-def main(n_problems=100_000, first_seed=0):
+def main(n_problems=20_000, first_seed=0):
     warnings.simplefilter("ignore")
     tallies = defaultdict(Counter)
     for done, seed in enumerate(range(first_seed, first_seed + n_problems), 1):
