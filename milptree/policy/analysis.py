@@ -31,8 +31,9 @@ from milptree.policy.nuisance import OutOfTimeError
 from milptree.policy.options import Settings
 from milptree.policy.study import Study
 from milptree.policy.value import PolicyEvaluator
+from milptree.runtime.cluster import connected
 from milptree.runtime.deadline import graceful_interrupt, interrupted
-from milptree.runtime.parallel import connected, run_all
+from milptree.runtime.parallel import run_all
 from milptree.runtime.run import Run
 from milptree.selection.limits import best_at_limits, with_constraints
 from milptree.solvers.registry import choose_engine

@@ -18,8 +18,9 @@ from milptree.core.options.fit import FitOptions
 from milptree.core.options.selection import TuneOptions
 from milptree.core.options.solve import SolveOptions
 from milptree.fitting.solve import solve_with
+from milptree.runtime.cluster import connected
 from milptree.runtime.deadline import Deadline, graceful_interrupt, interrupted
-from milptree.runtime.parallel import connected, run_all
+from milptree.runtime.parallel import run_all
 from milptree.runtime.run import Run
 from milptree.selection.cross_validation import Folds, FoldScore
 from milptree.splits.reference import Reference, fit_model

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from milptree.core.arrays import Ints
+from milptree.runtime.cluster import Cluster, ClusterRun
 from milptree.runtime.deadline import Deadline
-from milptree.runtime.parallel import Cluster, ClusterRun
 from milptree.solvers.bnb.kernels.cache import Cache, add_records, copy_records, write_position
 from milptree.solvers.bnb.kernels.depth_first import advance
 from milptree.solvers.bnb.kernels.state import Stack, is_finished, make_stack, make_workspace

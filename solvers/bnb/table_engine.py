@@ -11,8 +11,9 @@ from milptree.core.arrays import Ints
 from milptree.core.options.solve import MEGABYTES, SolveOptions
 from milptree.core.problem import Problem
 from milptree.core.result import Outcome, StopReason
+from milptree.runtime.cluster import Cluster, ClusterLostError, connected
 from milptree.runtime.deadline import StoppedError
-from milptree.runtime.parallel import Cluster, ClusterLostError, connected, default_threads
+from milptree.runtime.parallel import default_threads
 from milptree.solvers.bnb.distributed import finish_on_cluster
 from milptree.solvers.bnb.early_trees import IMPROVING, Effort, TreeImprover
 from milptree.solvers.bnb.split_table import encode

@@ -6,7 +6,7 @@ import pytest
 
 from milptree.fitting import build
 from milptree.policy import analysis
-from milptree.runtime import parallel
+from milptree.runtime import cluster as remote
 from milptree.storage.model_file import read_model
 from tests.cli.commands import run
 from tests.solvers.clusters import local_cluster
@@ -34,10 +34,12 @@ def test_a_command_resumes_although_its_guessing_was_cut_short(command, tmp_path
     ],
 )
 def test_a_command_finishes_when_its_scheduler_dies(flags, key, monkeypatch):
-    flags, hand_out = [*flags, "--depth", 1, "--max-splits", 5], parallel.ClusterRun._hand_out
+    flags, hand_out = [*flags, "--depth", 1, "--max-splits", 5], remote.ClusterRun._hand_out
     with local_cluster(1, patient=False) as cluster:
         monkeypatch.setattr(
-            parallel.ClusterRun, "_hand_out", lambda run: (hand_out(run), cluster.stop_scheduler())
+            remote.ClusterRun,
+            "_hand_out",
+            lambda run: (hand_out(run), cluster.stop_scheduler()),
         )
         outcome = run(*flags, "--scheduler", cluster.address, "--json")
     assert outcome.stderr.count("warning: The cluster was lost") == 1
@@ -50,7 +52,7 @@ def test_policy_repeats_outlive_a_cluster_that_is_lost_before_them(monkeypatch):
 
         def lose_cluster(*arguments):
             cluster.stop_workers(1)
-            monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 0.3)
+            monkeypatch.setattr(remote, "_CONNECT_SECONDS", 0.3)
             return run_repeats(*arguments)
 
         monkeypatch.setattr(analysis, "_run_repeats", lose_cluster)

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from milptree import InputError, MilptreeWarning
-from milptree.runtime import parallel
+from milptree.runtime import cluster as remote
 from milptree.runtime.deadline import Deadline, graceful_interrupt, interrupted
 from milptree.runtime.parallel import run_all
 from tests.solvers.clusters import local_cluster
@@ -161,7 +161,7 @@ def test_a_cluster_that_is_busy_for_others_is_not_waited_for(is_late, cause, mon
         def occupy():
             others.append(client.submit(work_of_others, priority=1))
 
-        monkeypatch.setattr(parallel, "_LOAD_SECONDS", 0)
+        monkeypatch.setattr(remote, "LOAD_SECONDS", 0)
         deadline = Deadline(0.5 if is_late else None)
         try:
             with pytest.warns(MilptreeWarning, match=cause):
@@ -207,14 +207,14 @@ def test_leaving_early_frees_the_worker(finished):
 
 
 def test_ctrl_c_is_heard_on_a_frozen_cluster(monkeypatch):
-    monkeypatch.setattr(parallel, "_STOP_SECONDS", 0.1)
+    monkeypatch.setattr(remote, "_STOP_SECONDS", 0.1)
     with local_cluster(1) as cluster, graceful_interrupt():
         assert squares(cluster, lambda: (cluster.freeze(), signal.raise_signal(signal.SIGINT))) > 0
 
 
 def test_a_scheduler_that_is_silent_or_has_no_workers_is_refused(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(remote, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
@@ -223,6 +223,6 @@ def test_a_scheduler_that_is_silent_or_has_no_workers_is_refused(monkeypatch):
         with graceful_interrupt():  # Ctrl-C does not wait for the answer
             signal.raise_signal(signal.SIGINT)
             assert list(run_all(abs, [-1], scheduler=address)) == [(0, 1)]
-    monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 1.5)
+    monkeypatch.setattr(remote, "_CONNECT_SECONDS", 1.5)
     with local_cluster(0) as cluster, pytest.raises(InputError, match="has no workers"):
         list(run_all(abs, [1], scheduler=cluster.address))

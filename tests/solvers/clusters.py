@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from milptree.runtime import parallel
+from milptree.runtime import cluster as remote
 
 
 class BreakableCluster:
@@ -55,8 +55,8 @@ def local_cluster(n_workers, patient=True):
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),  # or closing takes 30 s
         distributed.LocalCluster(n_workers=n_workers, **settings) as local,
     ):
-        patch.setattr(parallel, "_SILENT_SECONDS", 60 if patient else 1.5)
-        patch.setattr(parallel, "_STATUS_SECONDS", 0.05)
+        patch.setattr(remote, "_SILENT_SECONDS", 60 if patient else 1.5)
+        patch.setattr(remote, "_STATUS_SECONDS", 0.05)
         cluster = BreakableCluster(local)
         try:
             yield cluster
