@@ -41,6 +41,21 @@ def test_the_example_needs_no_kernels_and_gets_the_tree_that_they_find():
     )
 
 
+SMALL_FIT = """
+import sys, numpy, milptree
+X = numpy.random.default_rng(0).integers(0, 2, (200, int(sys.argv[1])))
+milptree.solve(milptree.build_problem(X, X[:, :3].sum(axis=1) % 2))
+print("numba" in sys.modules)
+"""
+
+
+@pytest.mark.parametrize(("n_columns", "loads"), [(5, "False"), (90, "True")])
+def test_a_program_loads_the_kernels_for_all_but_the_smallest_search(n_columns, loads):
+    command = [sys.executable, "-c", SMALL_FIT, str(n_columns)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == loads
+
+
 def test_a_command_that_guesses_nothing_imports_no_library_for_that():
     result, modules = fresh("solve", "--thresholds=quantile")
     assert result["status"] == "optimal"
