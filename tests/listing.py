@@ -141,7 +141,8 @@ class Listing:
         axes[column] = axes[column][:-1]
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         predicted = self.predict(tree, grid.reshape(-1, len(axes))).reshape(grid.shape[:-1])
-        scale = max(np.ptp(self.case.y), 1e-3) if self.is_fitted else 1
+        has_units = self.is_fitted and self.case.loss not in ("log", "brier")
+        scale = max(np.ptp(self.case.y), 1e-3) if has_units else 1
         return (sign * np.diff(predicted, axis=column) >= -1e-13 * scale).all()
 
 

@@ -107,7 +107,10 @@ def _terms(problem: Problem) -> Floats:
         return np.asarray(rows.loss_shares * values.T)
     weight = next(iter(rows.loss_function.terms(rows)))
     amounts = weight * values.T
-    return np.vstack([weight, amounts, gains(leaf_form(problem), weight, amounts).sum(axis=0)])
+    terms = np.vstack([weight, amounts, gains(leaf_form(problem), weight, amounts).sum(axis=0)])
+    # A row of probabilities has a loss even in a leaf of its own. The kernels read it from here.
+    terms[-1] += problem.leaf_losses(terms.T)[:, 0]
+    return terms
 
 
 def _note(regularization: float, is_optimal: bool) -> str:

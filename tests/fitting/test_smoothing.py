@@ -9,6 +9,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import milptree
 from milptree import InputError, build_problem, solve
+from milptree.fitting.smoothing import smoothed_problem
+from milptree.runtime.run import Run
+from milptree.solvers.leaves import gains, leaf_form
+from milptree.splits.smoothed_targets import with_smoothed_targets
 from tests.exhaustive import DEVIANCES, random_case
 
 KINDS = ("classes", "costs", "regression", *DEVIANCES)
@@ -37,6 +41,32 @@ def test_the_tree_is_optimal_for_the_given_predictions(seed, backend):
     left = sum(smoothed.squared_error(leaves == leaf) for leaf in np.unique(leaves))
     whole = smoothed.squared_error(case.weight > 0)
     assert left / whole == pytest.approx(smoothed.optimum()[0], abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["regression", *DEVIANCES])
+def test_the_kernels_and_the_loss_agree_on_a_smoothed_leaf(kind):
+    problem = smoothed_problem(with_smoothed_targets(random_case(1, kind).problem(), Run()))
+    sums = problem.statistics.sum(axis=0)
+    by_form = sums[-1] - gains(leaf_form(problem), sums[:1], sums[1:-1]).sum()
+    assert by_form == pytest.approx(problem.single_leaf_loss, abs=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["log", "brier"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_and_the_search_fit_the_given_probabilities_equally_well(seed, loss):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 2, (300, 14)), rng.integers(0, 2, 300)
+    risk = 1 / (1 + np.exp(-(X - 0.5) @ rng.normal(size=14) / 4))
+    stated = {"reference": np.c_[1 - risk, risk], "constraints": [milptree.MaxLeaves(6)]}
+    problem = build_problem(X, y, loss=loss, max_depth=4, regularization=0, **stated)
+
+    def impurity(backend):
+        leaves = solve(problem, backend, method="smooth").tree.apply(X)
+        mean = np.array([risk[leaves == leaf].mean() for leaf in leaves])
+        entropy = -mean * np.log(mean) - (1 - mean) * np.log(1 - mean)
+        return np.mean(entropy if loss == "log" else mean * (1 - mean))
+
+    assert impurity("highs") == pytest.approx(impurity("bnb"), abs=1e-7)
 
 
 def study(seed, n_rows):
