@@ -1,6 +1,6 @@
 """The mutable state of one search thread: its stack of frames, and its screen's workspace."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,22 @@ from milptree.solvers.simd.vectors import VECTOR_BYTES, aligned_empty
 BEST = 2  # trees[level, side] is a child's tree, and trees[level, BEST] the node's own
 WHOLE = 2  # bounds[level, side] bound a side of each split, and bounds[level, WHOLE] all of it
 
+
+class _Frame(np.void):
+    """A record whose fields are attributes, as in a kernel. It is quicker than `np.record`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
 FRAME = np.dtype(
     (
-        np.record,
+        _Frame,
         [
             # The question: is there a tree of this depth and these leaves that costs under `best`?
             ("asked_depth", "i8"),
