@@ -50,7 +50,8 @@ while sum(seconds) < 0.3:
     seconds.append(timeit.timeit(fit, number=1, timer=time.process_time))
 print(min(seconds))
 """
-SMALL_JOBS = [("monk1", 3), ("monk1", 4), ("monk2", 4), ("anneal", 4), ("yeast", 5), ("anneal", 6)]
+SMALL_JOBS = [("monk1", 3), ("monk1", 4), ("monk2", 4), ("anneal", 4), ("yeast", 4)]
+SMALL_JOBS += [("diabetes", 5), ("german-credit", 5), ("yeast", 5), ("anneal", 6), ("soybean", 6)]
 TIMES = ["CPU s", "wall s", "other: CPU s", "wall s", "CPU ratio"]
 
 
@@ -149,7 +150,7 @@ def small(checkouts):
     def rows():
         for name, depth in SMALL_JOBS:
             arguments = ["-c", REPEATED_FIT, DATA / "binary" / f"{name}.csv", str(depth)]
-            rounds = [[float(run(each, arguments).printed) for each in checkouts] for _ in range(2)]
+            rounds = [[float(run(each, arguments).printed) for each in checkouts] for _ in range(3)]
             ours, *other = (1000 * min(seconds) for seconds in zip(*rounds, strict=True))
             yield name, depth, ours, *((other[0], other[0] / ours) if other else ("", ""))
 
