@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 import time
@@ -22,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "notebooks"
 CELL_SECONDS = 900  # the first cell to solve may have to compile the kernels
 LOCAL_FOLDERS = (ROOT, Path.home(), Path(sys.prefix), Path(tempfile.gettempdir()))
+COMPILING = re.compile(r"(Compiling the search .*\n)+")
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -49,7 +51,14 @@ def execute(path: Path, quick: bool) -> nbformat.NotebookNode:
             kernel.transport, kernel.ip = "ipc", str(Path(sockets, "kernel"))
         client.execute(env=environment, cleanup_kc=True)
     notebook.metadata = nbformat.from_dict(METADATA)
+    drop_compiling_notices(notebook)
     return notebook
+
+
+def drop_compiling_notices(notebook: nbformat.NotebookNode) -> None:
+    """They tell only what was in this machine's cache."""
+    for cell in (each for each in notebook.cells if "outputs" in each):
+        cell.outputs = [o for o in cell.outputs if not COMPILING.fullmatch(o.get("text", ""))]
 
 
 def local_paths(notebook: nbformat.NotebookNode) -> Iterator[str]:
