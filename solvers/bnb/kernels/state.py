@@ -13,7 +13,7 @@ BEST = 2  # trees[level, side] is a child's tree, and trees[level, BEST] the nod
 WHOLE = 2  # bounds[level, side] bound a side of each split, and bounds[level, WHOLE] all of it
 
 
-class _Frame(np.void):
+class _Frame(np.void):  # type: ignore[misc]  # as np.record does
     """A record whose fields are attributes, as in a kernel. It is quicker than `np.record`."""
 
     def __getattr__(self, name: str) -> Any:
