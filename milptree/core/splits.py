@@ -206,9 +206,7 @@ class Candidates:
         return self.chains[position], split - int(self.starts[position])
 
     def answers(self, split: int) -> Bools:
-        """Return each point's answer to one split. The array must not be changed."""
-        if "matrix" in vars(self):
-            return np.asarray(self.matrix[split])
+        """Return each point's answer to one split."""
         chain, step = self.locate(split)
         return self.ranks(chain) <= step
 

@@ -54,7 +54,7 @@ class Options:
     """The base of dataclasses whose fields come from `option`. It runs their checks."""
 
     def __post_init__(self) -> None:
-        for each in self.__dataclass_fields__.values():
+        for each in fields(self):
             value, about = getattr(self, each.name), each.metadata
             if value is each.default or (value is None and "None" in str(each.type)):
                 continue
